@@ -10,17 +10,14 @@ use std::{
 use axum::{Router, response::IntoResponse};
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use prometheus::{Registry, TextEncoder, core::Collector};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::Semaphore,
-};
+use tokio::{net::TcpListener, sync::Semaphore};
 
 /// Anything on the network can connect, and must not be able to use up the memory.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST: usize = 16 * 1024;
 const LONGEST_EXCHANGE: Duration = Duration::from_secs(10);
 /// After a failed accept, such as for lack of descriptors.
-pub const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Listens on every address, of both families where there are two.
 pub async fn listen(port: u16) -> io::Result<TcpListener> {
@@ -31,9 +28,12 @@ pub async fn listen(port: u16) -> io::Result<TcpListener> {
     .await
 }
 
-pub async fn accept(listener: &TcpListener) -> TcpStream {
+pub async fn accept<Stream, Peer, Attempt>(attempt: impl Fn() -> Attempt) -> Stream
+where
+    Attempt: Future<Output = io::Result<(Stream, Peer)>>,
+{
     loop {
-        match listener.accept().await {
+        match attempt().await {
             Ok((stream, _)) => return stream,
             Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
         }
@@ -43,7 +43,7 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
 pub async fn http(listener: TcpListener, router: Router) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let stream = accept(&listener).await;
+        let stream = accept(|| listener.accept()).await;
         let connection = hyper::server::conn::http1::Builder::new()
             .keep_alive(false)
             .max_buf_size(MAX_REQUEST)

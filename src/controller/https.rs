@@ -23,7 +23,7 @@ pub async fn serve(
     let (tls, connections) = (TlsAcceptor::from(Arc::new(tls)), GracefulShutdown::new());
     let accept = async {
         loop {
-            let stream = serve::accept(&listener).await;
+            let stream = serve::accept(|| listener.accept()).await;
             let _ = stream.set_nodelay(true);
             let (handshake, watcher) = (tls.accept(stream), connections.watcher());
             let service = TowerToHyperService::new(router.clone());

@@ -13,7 +13,7 @@ use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use crate::{
     protocol::{MAX_LINE, to_line},
-    serve::ACCEPT_RETRY,
+    serve::accept,
     text::clipped,
 };
 
@@ -29,10 +29,7 @@ pub fn listen(path: &Path, mut accepted: impl FnMut(Lines) + Send + 'static) {
     };
     tokio::spawn(async move {
         loop {
-            match listener.accept().await {
-                Ok((stream, _)) => accepted(Lines::new(stream)),
-                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
-            }
+            accepted(Lines::new(accept(|| listener.accept()).await));
         }
     });
 }
