@@ -88,6 +88,7 @@ impl Observer {
     /// Reads what is due. With `thorough`, that includes a dump if one can be afforded.
     pub fn look(&mut self, traffic: &mut Traffic, draining: bool, thorough: bool) {
         let now = Instant::now();
+        traffic.set_draining(draining);
         let Some(kernel) = &mut self.kernel else {
             self.looked_at = now;
             if !draining {
@@ -185,7 +186,7 @@ impl Kernel {
             traffic.missed(now);
         }
         // In a drain, others' connections must not make us miss the app's.
-        self.pacer.heard(if self.draining { accepted } else { closed.len() }, now);
+        self.pacer.heard(if self.draining { accepted } else { closed.len() }, self.draining, now);
         let listen = self.pacer.should_listen(self.draining, now);
         if std::mem::replace(&mut self.listening, listen) != listen {
             self.closings.listen(listen)?;

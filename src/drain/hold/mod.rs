@@ -42,6 +42,7 @@ pub struct Traffic {
     /// Beyond the table, this dump's and the last one's: the few that have work, and a count.
     untracked: [Untracked; 2],
     dump: u32,
+    draining: bool,
 }
 
 #[derive(Default)]
@@ -64,6 +65,7 @@ impl Traffic {
             connections: HashMap::new(),
             untracked: Default::default(),
             dump: 0,
+            draining: false,
         }
     }
 
@@ -135,6 +137,12 @@ impl Traffic {
         }
     }
 
+    pub fn set_draining(&mut self, draining: bool) {
+        if std::mem::replace(&mut self.draining, draining) && !draining {
+            self.peers.values_mut().for_each(Peer::stay);
+        }
+    }
+
     fn origin(&self, socket: &Socket) -> Origin {
         let own = socket.peer.is_loopback() || socket.peer == socket.local;
         if own && !self.filter.local_clients {
@@ -154,7 +162,7 @@ impl Traffic {
 
     fn retire(&mut self, connection: &Connection, now: Instant) {
         if let Some(peer) = self.peers.get_mut(&connection.peer) {
-            peer.retire(connection, now);
+            peer.retire(connection, self.draining, now);
         }
     }
 

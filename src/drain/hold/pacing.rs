@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 /// Each announced closing costs the app about 20 µs, so this is under 1% of a core.
 const CLOSINGS_PER_SECOND: f64 = 400.0;
-const CLOSINGS_BURST: f64 = 2000.0;
+/// Larger bursts that fit the rate are so far apart that they earn no short hold.
+const CLOSINGS_BURST: f64 = 600.0;
+/// Pools close, and their peers connect anew for each request until the route moves.
+const CLOSINGS_BURST_IN_DRAIN: f64 = 2000.0;
 /// Shorter than any silence that could end a hold.
 const PAUSE: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
@@ -30,7 +33,8 @@ pub struct Pacer {
     busy_until: Instant,
     /// With the running mean of their cost.
     last_dump: Option<(Instant, Duration)>,
-    allowance: (f64, Instant),
+    /// Closings that the rate has not paid for yet.
+    debt: (f64, Instant),
     paused_until: Option<Instant>,
 }
 
@@ -41,7 +45,7 @@ impl Pacer {
             opening_rate: 0.0,
             busy_until: now,
             last_dump: None,
-            allowance: (CLOSINGS_BURST, now),
+            debt: (0.0, now),
             paused_until: None,
         }
     }
@@ -62,11 +66,15 @@ impl Pacer {
         }
     }
 
-    /// Outside a drain, dumps get 1% of a core when busy and 0.05% when idle.
+    /// Outside a drain, dumps get 1% of a core when busy and 0.05% when idle. While closings are
+    /// missed they get 0.25%, since they can't prove a short hold then.
     pub fn wants_dump(&self, now: Instant) -> bool {
         let Some((at, cost)) = self.last_dump else { return true };
-        let busy = now < self.busy_until;
-        let spacing = if busy { cost * 100 } else { IDLE_DUMP.max(cost * 2000) };
+        let spacing = match self.paused_until {
+            _ if now >= self.busy_until => IDLE_DUMP.max(cost * 2000),
+            Some(_) => cost * 400,
+            None => cost * 100,
+        };
         now >= at + spacing && (self.counters.0.established > 0 || now >= at + IDLE_DUMP * 6)
     }
 
@@ -82,12 +90,13 @@ impl Pacer {
     }
 
     /// Charges for announced closings.
-    pub fn heard(&mut self, closings: usize, now: Instant) {
-        let (left, then) = self.allowance;
+    pub fn heard(&mut self, closings: usize, draining: bool, now: Instant) {
+        let (debt, then) = self.debt;
         let earned = now.saturating_duration_since(then).as_secs_f64() * CLOSINGS_PER_SECOND;
-        let left = CLOSINGS_BURST.min(left + earned) - closings as f64;
-        self.allowance = (left.max(0.0), now);
-        if left < 0.0 {
+        let debt = (debt - earned).max(0.0) + closings as f64;
+        let limit = if draining { CLOSINGS_BURST_IN_DRAIN } else { CLOSINGS_BURST };
+        self.debt = (debt.min(limit), now);
+        if debt > limit {
             self.paused_until = Some(now + PAUSE);
         }
     }
@@ -99,6 +108,20 @@ impl Pacer {
         self.paused_until = self.paused_until.filter(|until| !(affordable && measured(until)));
         self.paused_until.is_none()
     }
+}
+
+#[test]
+fn a_flood_stops_the_announcements_sooner_in_a_healthy_pod_than_in_a_drain() {
+    let start = Instant::now();
+    let heard_before_pause = |draining| {
+        let mut pacer = Pacer::new(Counters::default(), start);
+        let pauses = |_: &usize| {
+            pacer.heard(1, draining, start);
+            !pacer.should_listen(draining, start)
+        };
+        (0..10_000).find(pauses)
+    };
+    assert_eq!([false, true].map(heard_before_pause), [Some(600), Some(2000)]);
 }
 
 #[test]

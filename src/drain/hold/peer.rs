@@ -46,8 +46,9 @@ pub struct Peer {
     last_new: Option<Instant>,
     last_reuse: Option<Instant>,
     beats: [Beat; 3],
-    /// When it last gave up a connection that it had been reusing.
-    pub retired_at: Option<Instant>,
+    /// Set once, in a drain, it gives up a connection that it had been reusing. It then holds the
+    /// silence that the gaps between its leftover connections' requests would explain.
+    leftovers: Option<Duration>,
 }
 
 impl Peer {
@@ -62,14 +63,23 @@ impl Peer {
             last_new: None,
             last_reuse: None,
             beats: Default::default(),
-            retired_at: None,
+            leftovers: None,
         }
     }
 
     /// `pooled` is the rhythm of the connection that the arrival came on.
     pub fn record(&mut self, arrival: &Arrival, port: u16, pooled: &mut Beat) {
         let Arrival { at, count, bytes, first, ping } = *arrival;
-        self.count(at, count, if first { GAP_FACTOR } else { SAMPLED_GAP_FACTOR });
+        let gap = self.count(at, count);
+        // A pool reaches for its spare connections now and then, wherever its route leads. Only a
+        // new connection shows that those gaps were in traffic that still comes here.
+        match &mut self.leftovers {
+            Some(longest) if !first => *longest = (gap * SAMPLED_GAP_FACTOR).max(*longest),
+            leftovers => {
+                let factor = if first { GAP_FACTOR } else { SAMPLED_GAP_FACTOR };
+                self.gaps[0] = self.gaps[0].max(gap * factor).max(leftovers.unwrap_or_default());
+            }
+        }
         if first {
             let traffic = self.beat_like(port, bytes).observe(port, bytes, 1, at);
             self.last_new = self.last_new.max(traffic);
@@ -87,11 +97,13 @@ impl Peer {
     }
 
     pub fn record_unseen(&mut self, at: Instant) {
-        self.count(at, UNSEEN_REQUESTS, SAMPLED_GAP_FACTOR);
+        let gap = self.count(at, UNSEEN_REQUESTS);
+        self.gaps[0] = self.gaps[0].max(gap * SAMPLED_GAP_FACTOR);
         self.last_new = Some(at);
     }
 
-    fn count(&mut self, at: Instant, requests: u32, gap_factor: u32) {
+    /// Returns the gap that these requests end.
+    fn count(&mut self, at: Instant, requests: u32) -> Duration {
         // A request reported out of order leaves a gap looking longer, which is the safe side.
         let gap = at.saturating_duration_since(self.last_at);
         self.last_at = self.last_at.max(at);
@@ -100,13 +112,12 @@ impl Peer {
         }
         if gap > ABSENCE {
             (self.first_at, self.weight) = (at, 0.0);
-        } else {
-            self.gaps[0] = self.gaps[0].max(gap * gap_factor);
         }
         self.weight = self.weight * decay(gap) + f64::from(requests) * decay(self.last_at - at);
+        if gap > ABSENCE { Duration::ZERO } else { gap }
     }
 
-    pub fn retire(&mut self, connection: &Connection, now: Instant) {
+    pub fn retire(&mut self, connection: &Connection, draining: bool, now: Instant) {
         self.last_reuse = self.last_reuse.max(connection.beat.unexplained());
         if let Some((port, bytes)) = connection.beat.steady_exchange() {
             // A scraper whose connection is closed keeps its rhythm on new ones.
@@ -114,9 +125,18 @@ impl Peer {
             self.last_new = self.last_new.max(replaced.unexplained());
         }
         let fresh = now.saturating_duration_since(connection.request_at) < RETIRED_WITHIN;
-        if connection.reused && fresh {
-            self.retired_at = Some(now);
+        if draining && connection.reused && fresh {
+            self.leftovers.get_or_insert_default();
         }
+    }
+
+    pub fn is_giving_up_pool(&self) -> bool {
+        self.leftovers.is_some()
+    }
+
+    /// The drain is off, so it goes on calling.
+    pub fn stay(&mut self) {
+        self.gaps[0] = self.gaps[0].max(self.leftovers.take().unwrap_or_default());
     }
 
     pub fn last_seen(&self) -> Instant {

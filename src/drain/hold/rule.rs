@@ -71,8 +71,8 @@ impl Traffic {
         let connections = self.open().filter(move |connection| counts(connection.origin));
         let connections = connections.flat_map(move |connection| {
             let peer = self.peers.get(&connection.peer);
-            // A peer that is giving up its pool will not come back for the rest of it.
-            let leaving = peer.is_some_and(|peer| peer.retired_at >= Some(terms.started_at));
+            // A peer that is giving up its pool will do without the rest of it.
+            let leaving = peer.is_some_and(Peer::is_giving_up_pool);
             let waits = [
                 (connection.is_open() && !leaving).then(|| doubt(HoldReason::OpenConnection)),
                 peer.zip(connection.beat.unexplained())

@@ -141,6 +141,28 @@ fn a_pool_holds_until_its_routes_limit() {
 }
 
 #[test]
+fn gaps_between_a_pools_leftovers_count_only_if_the_peer_connects_again() {
+    for (connects, seconds) in [(false, 1.5), (true, 3.1)] {
+        let mut pool =
+            [1, 2, 3].map(|id| *Wire::open(id, PEER, -20.0).receive(200, -20.0).send(-20.0));
+        // The app closes each connection after its next request: one at once, one late, one never.
+        let closes_at = [5, 50, i64::MAX];
+        let report = hold(plan(&[0]), withdrawn(Route::ClusterIp), |tick, now, out| {
+            for (wire, closes_at) in pool.iter_mut().zip(closes_at) {
+                if tick < 0 || tick == closes_at {
+                    wire.receive(200, now).send(now);
+                }
+                let state =
+                    if tick < closes_at { SocketState::Established } else { SocketState::Closed };
+                out.extend((tick <= closes_at).then_some((*wire, state)));
+            }
+            out.extend((connects && tick == 65).then(|| short(tick, PEER, 200, now)));
+        });
+        assert!((report.held().as_secs_f64() - seconds).abs() < 0.05, "{connects}: {report:?}");
+    }
+}
+
+#[test]
 fn a_request_in_flight_at_the_limit_is_finished_but_the_next_is_not_waited_for() {
     let mut wire = Wire::open(1, PEER, -20.0);
     let report = hold(plan(&[0]), withdrawn(Route::ClusterIp), |tick, now, out| {

@@ -140,6 +140,7 @@ impl Rig {
     /// All hooks arrive, and the routes say this.
     fn delete(&mut self, view: Option<View>) {
         self.now = 0.0;
+        self.traffic.set_draining(true);
         (0..self.drain.plan.containers.len())
             .for_each(|index| self.drain.handle(PartEvent::HookArrived(index).into(), self.zero));
         self.send(Event::Terminating);

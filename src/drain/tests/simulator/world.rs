@@ -112,7 +112,7 @@ impl World<'_> {
                 closed.iter().for_each(|wire| {
                     self.rig.traffic.observe(&wire.socket(SocketState::Closed, self.rig.now), now)
                 });
-                pacer.heard(closed.len(), now);
+                pacer.heard(closed.len(), draining, now);
             } else if ticked {
                 self.rig.traffic.missed(now);
                 self.sampled = true;
