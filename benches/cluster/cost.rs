@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    figures::{Figures, mean, mebibytes, quantile},
+    figures::{Figures, mean, mebibytes, median_error, quantile},
     support::*,
 };
 
@@ -74,26 +74,32 @@ fn crowd(node: &Node, namespace: &Namespace, figures: &mut Figures) {
     leave(crowds);
 }
 
-/// Several couples of pods take turns, since the machine's speed drifts by more than the cost, and
-/// two equal pods can differ by more too.
+/// The client, the servers and the sidecars share one core, so whatever watching costs comes out of
+/// the throughput. Several couples of pods take turns, since the machine's speed drifts by more than
+/// that cost, and two equal pods can differ by more too.
 pub fn overhead(figures: &mut Figures) {
-    const COUPLES: usize = 7;
+    const COUPLES: usize = 10;
     const PAIRS: usize = 4 * COUPLES;
     const SECONDS: f64 = 2.0;
     let (node, namespace) = (Node::enter(), Namespace::new("overhead"));
-    let agent = Agent::start(&namespace);
+    // The floods leave about as many ports in TIME_WAIT as the usual range has.
+    let ports = json!({"name": "net.ipv4.ip_local_port_range", "value": "1024 65535"});
+    let agent = pod("agent", &[testbed("agent", &["agent"]).with(cpu(50))]);
+    let agent = Agent(
+        namespace.start(&agent.with(json!({"spec": {"securityContext": {"sysctls": [ports]}}}))),
+    );
     let couples = side_by_side(0..COUPLES, |number| {
         let fast = |name| server(&format!("{name}-{number}"), &["--request-ms=0"]);
-        [fast("bare"), fast("watched").opted_in()].map(|pod| namespace.start(&pod))
+        // Both pods ask for 50m in all, since a different weight moves throughput by several per cent.
+        [fast("bare").with_app(cpu(50)), fast("watched").with_app(cpu(45)).opted_in()]
+            .map(|pod| namespace.start(&pod))
     });
+    couples.iter().flatten().chain([&agent.0]).for_each(|pod| node.pin("testbed", pod));
+    couples.iter().for_each(|pods| node.pin("lameduck", &pods[1]));
     let sidecars_cpu =
         || couples.iter().map(|pods| cpu_seconds(&node.usage(&pods[1]))).sum::<f64>();
-    for (kind, flag) in [("pooled", " --pooled"), ("new", "")] {
-        let rate = |pod: &Value| {
-            let flood = format!("/testbed flood {} {SECONDS}{flag}", address(pod));
-            let printed = namespace.exec(&agent.0, &flood.split(' ').collect::<Vec<_>>());
-            printed.trim().parse::<f64>().unwrap()
-        };
+    for (kind, pooled) in [("pooled", true), ("new", false)] {
+        let rate = |pod: &Value| agent.flood(pod, pooled, SECONDS);
         let pair = |number: usize| {
             let (pods, mut rates) = (&couples[number % COUPLES], [0.0; 2]);
             [number % 2, 1 - number % 2].iter().for_each(|side| rates[*side] = rate(&pods[*side]));
@@ -105,8 +111,8 @@ pub fn overhead(figures: &mut Figures) {
         let costs = || pairs.iter().map(|[bare, watched]| (1.0 - watched / bare) * 100.0);
         // A pair in which the machine stalled would swamp a mean.
         let cost = quantile(costs(), 0.5);
-        let error =
-            0.93 * (quantile(costs(), 0.75) - quantile(costs(), 0.25)) / (PAIRS as f64).sqrt();
+
+        let error = median_error(costs());
         figures.show(
             &format!("{kind} connections, bare, requests/s"),
             mean(pairs.iter().map(|pair| pair[0])),

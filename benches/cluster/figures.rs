@@ -34,3 +34,12 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 pub fn mebibytes(usage: &serde_json::Value, which: &str) -> f64 {
     usage[format!("{which}_kib")].as_f64().expect("the process is running") / 1024.0
 }
+
+/// The standard error of a median, from the quartiles, so that a few stalls don't swamp it.
+pub fn median_error(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    // Both as in a normal distribution.
+    const DEVIATIONS_BETWEEN_QUARTILES: f64 = 1.349;
+    const MEDIAN_TO_MEAN_ERROR: f64 = 1.253;
+    let spread = quantile(values.clone(), 0.75) - quantile(values.clone(), 0.25);
+    MEDIAN_TO_MEAN_ERROR * spread / DEVIATIONS_BETWEEN_QUARTILES / (values.count() as f64).sqrt()
+}

@@ -17,7 +17,7 @@ use tokio::{
 use super::{
     flow::{Flow, Tally},
     load::{self, Pool},
-    node,
+    node, stress,
 };
 
 /// As a balancer does, a flow keeps its idle connections for a while after its last request.
@@ -30,6 +30,8 @@ pub async fn serve() -> anyhow::Result<()> {
     let router = Router::new()
         .route("/start/{name}", post(start))
         .route("/stop/{name}", post(stop))
+        .route("/flood", post(flood))
+        .route("/pin", post(async |Json(which)| Json(node::pin(&which))))
         .route("/signal", post(async |Json(order)| Json(node::signal(order))))
         .route("/usage", post(async |Json(which)| Json(node::usage(&which))))
         .with_state(Flows::default());
@@ -51,6 +53,10 @@ async fn start(
         .await
         .insert(name, (stop, tokio::spawn(load::run(flow, pool.clone(), stopped)), pool));
     Json(())
+}
+
+async fn flood(Json((flow, seconds)): Json<(Flow, f64)>) -> Json<Result<f64, String>> {
+    Json(stress::flood(flow, seconds).await.map_err(|error| format!("{error:#}")))
 }
 
 async fn stop(State(flows): State<Flows>, Path(name): Path<String>) -> Json<Option<Tally>> {

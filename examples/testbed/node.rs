@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use procfs::process::{Process, all_processes};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    thread::{CpuSet, sched_setaffinity},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -44,6 +47,15 @@ pub fn signal(order: Order) -> usize {
         send(&pids, Signal::CONT)
     });
     frozen
+}
+
+/// Keeps each thread on the first core. Returns how many there are.
+pub fn pin(which: &Which) -> usize {
+    let mut core = CpuSet::new();
+    core.set(0);
+    let threads =
+        find(which).into_iter().filter_map(|process| process.tasks().ok()).flatten().flatten();
+    threads.filter(|thread| sched_setaffinity(Pid::from_raw(thread.tid), &core).is_ok()).count()
 }
 
 pub fn usage(which: &Which) -> Option<Value> {

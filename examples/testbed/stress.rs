@@ -18,8 +18,8 @@ pub fn allow_many_files() -> std::io::Result<()> {
 }
 
 /// Returns the requests a second that were answered.
-pub async fn flood(target: String, seconds: f64, pooled: bool) -> anyhow::Result<f64> {
-    let (flow, pool) = (Arc::new(Flow { target, pooled, ..Flow::poisson(1.0) }), Pool::default());
+pub async fn flood(flow: Flow, seconds: f64) -> anyhow::Result<f64> {
+    let (flow, pool) = (Arc::new(flow), Pool::default());
     let until = Instant::now() + Duration::from_secs_f64(seconds);
     let client = async |_| {
         let mut answered = 0;

@@ -22,8 +22,8 @@ impl Agent {
     pub fn start_many(namespace: &Namespace, count: usize) -> Vec<Self> {
         side_by_side(0..count, |_| {
             // With no request, a busy node could starve it between a connect and its write.
-            let cpu = json!({"resources": {"requests": {"cpu": format!("{}m", 100 / count)}}});
-            Self(namespace.start(&pod(&unique("agent"), &[testbed("agent", &["agent"]).with(cpu)])))
+            let agent = testbed("agent", &["agent"]).with(cpu(100 / count));
+            Self(namespace.start(&pod(&unique("agent"), &[agent])))
         })
     }
 
@@ -45,6 +45,14 @@ impl Agent {
         let name = unique("flow");
         self.order(&format!("/start/{name}"), &json!(Flow { target, ..flow }));
         Load(self, name)
+    }
+
+    /// The requests a second that a pod answers at full speed.
+    #[track_caller]
+    pub fn flood(&self, pod: &Value, pooled: bool, seconds: f64) -> f64 {
+        let flow = Flow { target: address(pod), pooled, ..Flow::poisson(1.0) };
+        let rate = self.order("/flood", &json!([flow, seconds]));
+        serde_json::from_value::<Result<f64, String>>(rate).unwrap().unwrap()
     }
 }
 
@@ -96,6 +104,15 @@ impl Node {
     pub fn freeze(&self, program: &str, pod: Option<&Value>, seconds: f64) {
         let order = json!({"program": program, "pod": pod.map(|pod| &pod["metadata"]["uid"]), "freeze_seconds": seconds});
         assert_eq!(self.0.order("/signal", &order), 1);
+    }
+
+    /// Keeps a pod's program on the first core.
+    #[track_caller]
+    pub fn pin(&self, program: &str, pod: &Value) {
+        assert_ne!(
+            self.0.order("/pin", &json!({"program": program, "pod": pod["metadata"]["uid"]})),
+            0
+        );
     }
 
     /// The memory and CPU of a pod's sidecar or controller.

@@ -70,6 +70,11 @@ pub fn software(name: &str, command: &[&str]) -> Value {
     }))
 }
 
+/// A container's CPU request.
+pub fn cpu(millicores: usize) -> Value {
+    json!({"resources": {"requests": {"cpu": format!("{millicores}m")}}})
+}
+
 pub fn pod(name: &str, containers: &[Value]) -> Value {
     let needs_tmp =
         containers.iter().any(|container| container["volumeMounts"].named("tmp").is_some());
