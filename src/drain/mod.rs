@@ -211,7 +211,7 @@ impl Drain {
         if next.is_none() {
             self.report(traffic, now);
         }
-        next
+        next.into_iter().chain(self.stop.next_exit(now)).min()
     }
 
     /// The sidecar got SIGTERM. The kubelet sends it once the app's containers are gone.

@@ -8,11 +8,16 @@ use std::{
     },
     process::{Command, Stdio},
     sync::Arc,
+    thread,
+    time::Duration,
 };
 
 use super::{FromHook, SharedDir, ToHook, link::Link, shell};
 
 pub const ARGUMENT: &str = "watch";
+/// Lets the kubelet signal the shell first: that call can fail if the container is just exiting,
+/// which costs the whole grace period. It is short, since the app's stage waits for it.
+const KUBELET_HEAD_START: Duration = Duration::from_millis(70);
 
 /// `watch` is what the sidecar asked for, or `None` if it is gone.
 pub fn leave_behind(dir: &SharedDir, container: &str, watch: Option<bool>) {
@@ -43,6 +48,7 @@ pub fn run() -> anyhow::Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default())?;
     // A container that exits before its hook has returned raises FailedPreStopHook.
     io::copy(&mut io::stdin(), &mut io::sink())?;
+    thread::sleep(KUBELET_HEAD_START);
     let (handled, unhandled): (Vec<_>, Vec<_>) =
         shell::unsignalled_children().into_iter().partition(|child| child.handles_sigterm);
     handled.iter().for_each(shell::Child::terminate);

@@ -44,7 +44,7 @@ fn the_same_rollout_without_lameduck_fails_requests() {
 fn sigterm_comes_after_the_endpoints_removal_and_the_hold() {
     let namespace = Namespace::new("socket");
     let (_, pods) =
-        namespace.deploy(&server("web", &["--socket", "--linger-ms=500"]).opted_in(), 2);
+        namespace.deploy(&server("web", &["--socket", "--linger-ms=1500"]).opted_in(), 2);
     let (listed_until, name, pod) =
         (Arc::new(Mutex::new(None)), namespace.name.clone(), pods[0].clone());
     let removed_at = listed_until.clone();

@@ -11,5 +11,5 @@ shutdown.client("http").manage(server);
 server.listen(Number(process.env.PORT ?? 8080), "0.0.0.0");
 
 await shutdown.finished();
-// Left to end by itself, Node drops its handlers just when the SIGTERM that follows `exit` arrives.
+// Left to end by itself, Node drops its handlers while a SIGTERM may still be on its way.
 process.exit();

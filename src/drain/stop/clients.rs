@@ -138,11 +138,11 @@ impl Clients {
     pub fn catch_up(
         &mut self,
         container: usize,
-        returned: bool,
+        may_exit: bool,
         remaining: Duration,
         out: &mut Vec<Action>,
     ) {
-        let level = if returned { Told::Exit } else { Told::Stop };
+        let level = if may_exit { Told::Exit } else { Told::Stop };
         self.of(container).for_each(|member| member.tell(level, remaining, out));
     }
 }

@@ -10,6 +10,9 @@ use clients::Clients;
 
 /// Kept back for each later step, whatever an earlier one does.
 const RESERVE: Duration = Duration::from_secs(2);
+/// From a hook's return to `exit`, so that SIGTERM comes first. If a container exits just as it is
+/// signalled, containerd can fail the call, and the kubelet then waits out the whole grace period.
+const EXIT_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -24,7 +27,7 @@ enum Hook {
     Absent,
     Held(Instant),
     Released,
-    Returned,
+    Returned(Instant),
     Exited,
 }
 
@@ -34,6 +37,12 @@ struct Container {
     /// It has exited, was never running, or was left behind.
     passed: bool,
     helped: bool,
+}
+
+impl Container {
+    fn exit_at(&self) -> Option<Instant> {
+        if let Hook::Returned(at) = self.hook { Some(at + EXIT_DELAY) } else { None }
+    }
 }
 
 pub struct Stop {
@@ -51,7 +60,7 @@ impl Stop {
         let container = |plan: &ContainerPlan| Container {
             // The kubelet stops an observed pod's containers all at once.
             plan: ContainerPlan { stage: if observing { 0 } else { plan.stage }, ..plan.clone() },
-            hook: if observing { Hook::Returned } else { Hook::Absent },
+            hook: if observing { Hook::Released } else { Hook::Absent },
             passed: false,
             helped: false,
         };
@@ -71,7 +80,7 @@ impl Stop {
                 let hook = &mut self.containers[index].hook;
                 *hook = match *hook {
                     Hook::Held(_) => Hook::Exited,
-                    Hook::Released => Hook::Returned,
+                    Hook::Released => Hook::Returned(now),
                     other => other,
                 };
             }
@@ -168,12 +177,18 @@ impl Stop {
                 container.hook = Hook::Released;
                 out.push(Action::Release(index));
             }
-            if container.passed || matches!(container.hook, Hook::Released | Hook::Returned) {
+            if container.passed || matches!(container.hook, Hook::Released | Hook::Returned(_)) {
                 let left = schedule.deadline.saturating_duration_since(now);
-                self.clients.catch_up(index, container.hook == Hook::Returned, left, out);
+                let may_exit = container.exit_at().is_some_and(|at| now >= at);
+                self.clients.catch_up(index, may_exit, left, out);
             }
         }
         next
+    }
+
+    /// When a container's clients are next to be told `exit`.
+    pub fn next_exit(&self, now: Instant) -> Option<Instant> {
+        self.containers.iter().filter_map(Container::exit_at).filter(|at| *at > now).min()
     }
 
     /// Returns when to look at it again, or `None` when the next stage needn't wait for it.

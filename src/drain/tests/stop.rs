@@ -40,6 +40,16 @@ fn a_stage_starts_the_moment_that_the_one_before_has_exited() {
 }
 
 #[test]
+fn exit_leaves_the_kubelet_time_to_send_sigterm_first() {
+    let mut rig = worker(plan(&[0]), &[(0, Stage::Edge)]);
+    rig.send(PartEvent::ClientDone(0));
+    rig.run_until(1.0);
+    rig.send(PartEvent::HookGone(0));
+    rig.run_until(5.0);
+    assert_eq!(rig.when(|action| *action == Action::Tell(0, ToApp::Exit)), Some(1.5));
+}
+
+#[test]
 fn steps_that_hang_leave_two_seconds_for_each_later_one() {
     let mut rig = worker(plan(&[0, 1]), &[(0, Stage::Edge), (0, Stage::Persistence)]);
     rig.run_until(60.0);
