@@ -59,8 +59,11 @@ fn play(scenario: &Scenario, variants: &[Variant], deletions: usize) -> Vec<Cell
         if round > 1 && scenario.peers.iter().any(|peer| matches!(peer, ViaService(_))) {
             stage.renew();
         }
+        // The kubelet notices starts and exits on one beat a second. Without this pause, each
+        // deletion would fall on the same part of that beat, and times would jump by whole seconds.
+        let pause = (round as f64 - 0.5) / deletions as f64;
         let mut progress = format!("{} {round}/{deletions}:", scenario.name);
-        for (cell, deletion) in cells.iter_mut().zip(stage.round(Namespace::delete)) {
+        for (cell, deletion) in cells.iter_mut().zip(stage.round(pause, Namespace::delete)) {
             let (failed, seconds) = (deletion.tally.failed, deletion.ended.seconds);
             cell.failed += failed;
             cell.seconds += seconds / deletions as f64;

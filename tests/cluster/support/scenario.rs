@@ -128,7 +128,7 @@ pub struct Deletion {
 impl Stage {
     #[track_caller]
     pub fn lossless(&self, delete: impl Fn(&Namespace, &Value) -> f64 + Sync) -> Ended {
-        let Deletion { ended, tally, .. } = self.round(delete).remove(0);
+        let Deletion { ended, tally, .. } = self.round(0.0, delete).remove(0);
         assert!(
             tally.sent > 0 && tally.failed == 0,
             "deleted at {:.2}: {tally:?} {:?}",
@@ -148,12 +148,17 @@ impl Stage {
         });
     }
 
-    /// Loads every variant and deletes one pod of each, side by side.
-    pub fn round(&self, delete: impl Fn(&Namespace, &Value) -> f64 + Sync) -> Vec<Deletion> {
+    /// Loads every variant and deletes one pod of each, side by side, `pause` after all are ready.
+    pub fn round(
+        &self,
+        pause: f64,
+        delete: impl Fn(&Namespace, &Value) -> f64 + Sync,
+    ) -> Vec<Deletion> {
         let Self { namespace, scenario, .. } = self;
         let pods = side_by_side(&self.variants, |(variant, _)| {
             namespace.routed(&variant.name(), scenario.replicas)
         });
+        sleep(pause);
         side_by_side(self.variants.iter().zip(pods), |((variant, service), pods)| {
             let pod = &newest(pods);
             let start = |(peer, agent)| start(peer, agent, service, pod);
