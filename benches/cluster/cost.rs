@@ -111,7 +111,6 @@ pub fn overhead(figures: &mut Figures) {
         let costs = || pairs.iter().map(|[bare, watched]| (1.0 - watched / bare) * 100.0);
         // A pair in which the machine stalled would swamp a mean.
         let cost = quantile(costs(), 0.5);
-
         let error = median_error(costs());
         figures.show(
             &format!("{kind} connections, bare, requests/s"),

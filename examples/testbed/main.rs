@@ -19,7 +19,6 @@ enum Role {
     Mark { event: String },
     /// Works for a while with no signal handler, then exits with this code
     Job { seconds: f64, code: u8 },
-
     /// Holds connections to a local port from many addresses
     Crowd { port: u16, first: std::net::Ipv4Addr, count: u32 },
 }
@@ -31,7 +30,6 @@ async fn main() -> anyhow::Result<std::process::ExitCode> {
         Role::Serve(arguments) => app::serve(arguments).await?,
         Role::Agent => agent::serve().await?,
         Role::Mark { event } => app::note(&event),
-
         Role::Crowd { port, first, count } => stress::crowd(port, first, count).await?,
         Role::Job { seconds, code } => {
             std::thread::sleep(std::time::Duration::from_secs_f64(seconds));

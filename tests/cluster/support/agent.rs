@@ -82,6 +82,11 @@ impl Load<'_> {
     }
 }
 
+/// Names a program to the node's agent: in one pod, or anywhere.
+fn process(program: &str, pod: Option<&Value>) -> Value {
+    json!({"program": program, "pod": pod.map(|pod| &pod["metadata"]["uid"])})
+}
+
 /// The cluster's one node.
 pub struct Node(Agent, Namespace);
 
@@ -97,26 +102,23 @@ impl Node {
 
     /// Kills a pod's sidecar or controller. Returns whether it was running.
     pub fn kill(&self, pod: &Value) -> bool {
-        self.0.order("/signal", &json!({"program": "lameduck", "pod": pod["metadata"]["uid"]})) == 1
+        self.0.order("/signal", &process("lameduck", Some(pod))) == 1
     }
 
     #[track_caller]
     pub fn freeze(&self, program: &str, pod: Option<&Value>, seconds: f64) {
-        let order = json!({"program": program, "pod": pod.map(|pod| &pod["metadata"]["uid"]), "freeze_seconds": seconds});
+        let order = process(program, pod).with(json!({"freeze_seconds": seconds}));
         assert_eq!(self.0.order("/signal", &order), 1);
     }
 
     /// Keeps a pod's program on the first core.
     #[track_caller]
     pub fn pin(&self, program: &str, pod: &Value) {
-        assert_ne!(
-            self.0.order("/pin", &json!({"program": program, "pod": pod["metadata"]["uid"]})),
-            0
-        );
+        assert_ne!(self.0.order("/pin", &process(program, Some(pod))), 0);
     }
 
     /// The memory and CPU of a pod's sidecar or controller.
     pub fn usage(&self, pod: &Value) -> Value {
-        self.0.order("/usage", &json!({"program": "lameduck", "pod": pod["metadata"]["uid"]}))
+        self.0.order("/usage", &process("lameduck", Some(pod)))
     }
 }
